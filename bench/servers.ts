@@ -13,7 +13,8 @@ export interface Servers {
 }
 
 export async function startServers(backend: string, faster: boolean): Promise<Servers> {
-  const child = forkModule(join(import.meta.dirname, "server-process.ts"), { backend, faster });
+  // SIGKILL would leave its servers running.
+  const child = forkModule(join(import.meta.dirname, "server-process.ts"), { backend, faster }, "SIGINT");
   const exited = once(child, "exit");
   let asked = 0;
 

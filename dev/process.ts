@@ -54,10 +54,10 @@ export async function accepts(port: number): Promise<boolean> {
   return true;
 }
 
-/** Runs a module in a Node process of its own, with a JSON argument. It is killed when this process exits, if not before. */
-export function forkModule(path: string, argument: unknown): ChildProcess {
+/** Runs a module in a Node process of its own, with a JSON argument. It is sent `farewell` when this process exits. */
+export function forkModule(path: string, argument: unknown, farewell: NodeJS.Signals = "SIGKILL"): ChildProcess {
   const child = fork(path, [JSON.stringify(argument)], { execArgv: [] });
-  const kill = (): void => void child.kill("SIGKILL");
+  const kill = (): void => void child.kill(farewell);
   leftovers.add(kill);
   return child.on("exit", () => leftovers.delete(kill));
 }

@@ -33,6 +33,7 @@ export async function startReachable(name: string, overrides?: WorkerOptions): P
   const entry = local.worker?.d1 && "dev/d1-bridge/worker.ts";
   const options = {
     quiet: true,
+    direct: true,
     persist: folder.path,
     ...local.worker,
     entry,

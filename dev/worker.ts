@@ -18,6 +18,8 @@ export interface WorkerOptions {
   persist?: string;
   /** @default a free one */
   port?: number;
+  /** Leaves out Miniflare's front Worker, which compresses every answer and costs more than the lock API does. */
+  direct?: boolean;
   /** Drops what the Worker logs. */
   quiet?: boolean;
 }
@@ -48,13 +50,14 @@ export async function startWorker(options: WorkerOptions = {}): Promise<LocalWor
 
   const miniflare = new Miniflare({
     host: LOOPBACK,
-    port,
+    port: options.direct ? 0 : port,
     cf: false,
     handleStructuredLogs: options.quiet ? () => {} : undefined,
     enableDevRegistry: false,
     resourcePersistencePath: persist,
     workers: [
       {
+        dev: options.direct ? { unsafeDirectSockets: [{ host: LOOPBACK, port }] } : {},
         config: {
           name: "edgelock",
           compatibilityDate: COMPATIBILITY_DATE,
@@ -74,7 +77,7 @@ export async function startWorker(options: WorkerOptions = {}): Promise<LocalWor
   });
   const stop = (): Promise<void> => miniflare.dispose();
   try {
-    const { origin } = await miniflare.ready;
+    const { origin } = await (options.direct ? miniflare.unsafeGetDirectURL() : miniflare.ready);
     if (d1) await (await miniflare.getD1Database(d1.binding)).exec(d1.setUp);
     return { url: origin, miniflare, stop };
   } catch (error) {
