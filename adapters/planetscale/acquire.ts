@@ -4,7 +4,7 @@ import * as rule from "../../src/store/rule.ts";
 import { arrival, CLAIM_FAILED_ERRNO, claim, create } from "./arrivals.ts";
 import type { KeyRow } from "./row.ts";
 import { execute, inRounds, type LockTable, read, replace, write } from "./table.ts";
-import { keepPlace, type Place, pollByWriting } from "./waiting.ts";
+import { frontFor, keepPlace, type Place, pollByWriting } from "./waiting.ts";
 
 /** The reply, and for a caller that is left waiting, its place. */
 type Answer = { reply: AcquireReply } | Place;
@@ -29,7 +29,7 @@ export function askRule(
   { joined = false, last }: { joined?: boolean; last?: Place } = {},
 ): Promise<Answer> {
   return inRounds<Answer>(async (round) => {
-    const row = await read(table, request, true);
+    const row = await read(table, request, { withValue: true, front: round === 0 ? frontFor(request) : undefined });
     if (!row) return void (await execute(table, create(table.name, request)));
     const { reply, record } = rule.acquire(row.record, request, row.now);
     if (!record || (joined && reply.status === "granted" && hasWholeLease(row, request))) return { reply };
@@ -37,6 +37,7 @@ export function askRule(
     const isNew = record.fence > row.record.fence;
     const waiting = reply.status === "busy" && reply.ticket && { ...reply, ticket: reply.ticket };
     if (waiting && !isNew) return keepPlace(table, request, row, waiting, last);
+    if (row.skipped > 0) return undefined;
     // The ticket that this call added expired before it could be read back, and another would too.
     if (waiting && joined) return { reply: { ...waiting, ticket: undefined } };
     // Swapping in a new ticket admits one caller a round, so the waiters and the losers of a round join instead.

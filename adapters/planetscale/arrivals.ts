@@ -2,7 +2,7 @@
 import type { AcquireRequest, Target } from "../../src/store/contract.ts";
 import { MAX_HOLDS } from "../../src/store/limits.ts";
 import { hasFingerprint } from "./holds.ts";
-import { HOLD_COUNT, hasPermitLeft, IS_EMPTY, newLine, positionOf } from "./queue.ts";
+import { fewerHoldsThan, hasPermitLeft, IS_EMPTY, newLine, positionOf } from "./queue.ts";
 import { quote } from "./row.ts";
 import {
   all,
@@ -69,7 +69,7 @@ const mayJoin = (request: AcquireRequest): string[] => [
   "result = ''",
   hasFingerprint(request),
   `${positionOf(request.id)} = 0`,
-  `${HOLD_COUNT} < ${MAX_HOLDS}`,
+  fewerHoldsThan(MAX_HOLDS),
 ];
 
 /** The usual cases of a grant. The rule decides the others, and any grant that follows an interruption. */

@@ -2,7 +2,7 @@
 import type { AcquireRequest, HoldRef, ReleaseRequest, RenewRequest } from "../../src/store/contract.ts";
 import { FRONT_IS_LIVE, IS_EMPTY, soleHold } from "./queue.ts";
 import { quote, resultText } from "./row.ts";
-import { bytes, type Change, type Columns, fromNow, integer, NOT_INTERRUPTED, NOW } from "./sql.ts";
+import { bytes, type Change, type Columns, fromNow, NOT_INTERRUPTED, NOW } from "./sql.ts";
 
 export const hasFingerprint = ({ fingerprint }: AcquireRequest): string => `fingerprint = ${bytes(quote(fingerprint))}`;
 
@@ -25,7 +25,7 @@ export function takingUp(request: AcquireRequest, fence: number): Change {
 /** Extends a waiting ticket. With `linesAhead`, it does so only if that many are still ahead and the first is live. */
 export function extension(request: AcquireRequest, fence: number, linesAhead?: number): Change {
   const [own, until] = [soleHold({ ...request, fence }), fromNow(request.queueMs)];
-  const stillBehind = linesAhead === undefined ? [] : [`${own.linesAhead} >= ${integer(linesAhead)}`, FRONT_IS_LIVE];
+  const stillBehind = linesAhead === undefined ? [] : [own.hasLinesAhead(linesAhead), FRONT_IS_LIVE];
   return {
     target: request,
     values: { queue: own.waitingUntil(until), used_until: `GREATEST(used_until, ${until})` },

@@ -11,11 +11,15 @@ const TIME = 13;
 const count = (ascii: string, text = "queue"): string =>
   `(LENGTH(${text}) - LENGTH(REPLACE(${text}, ${bytes(ascii)}, ''))) DIV ${ascii.length}`;
 
+/** Tells what `count` would, and many times faster in a long queue, since it copies nothing. */
+const fewerThan = (most: number, ascii: string, text = "queue"): string =>
+  most > 0 ? `LENGTH(SUBSTRING_INDEX(${text}, ${bytes(ascii)}, ${integer(most)})) = LENGTH(${text})` : "FALSE";
+
 const isFuture = (position: string): string => `SUBSTRING(queue, ${position}, ${TIME}) > CONCAT(${NOW})`;
 
 export const IS_EMPTY = "queue = ''";
 /** Expired holds count too, until a write removes them. */
-export const HOLD_COUNT = count('["');
+export const fewerHoldsThan = (most: number): string => fewerThan(most, '["');
 export const FRONT_IS_LIVE = isFuture(`LOCATE(${bytes('",')}, queue) + 2`);
 
 /** Where the hold starts, or 0. */
@@ -25,9 +29,18 @@ export const positionOf = (id: string): string => `LOCATE(${bytes(holdStart(id))
 export const linesThrough = (id: string): string =>
   `IF(${positionOf(id)}, LEFT(queue, LOCATE(${NEWLINE}, queue, ${positionOf(id)})), queue)`;
 
+export const lineCount = (lines: string): string => count("\n", lines);
+
+/** The first `front` of the lines as far as this hold's, and then that one. All of them if none has the hold. */
+export function frontAndOwnLine(id: string, front: number): string {
+  const first = `SUBSTRING_INDEX(queue, ${NEWLINE}, ${integer(front)})`;
+  const own = `SUBSTRING_INDEX(${linesThrough(id)}, ${NEWLINE}, -2)`;
+  return `IF(${positionOf(id)} > LENGTH(${first}), CONCAT(${first}, ${NEWLINE}, ${own}), ${linesThrough(id)})`;
+}
+
 /** The lines number at most `most`, and every one of them has this limit. */
 const areAlike = (lines: string, limit: number, most: number): string =>
-  `${count("\n", lines)} = LEAST(${count(`,${limit}]\n`, lines)}, ${integer(most)})`;
+  all([fewerThan(most + 1, "\n", lines), `${lineCount(lines)} = ${count(`,${limit}]\n`, lines)}`]);
 
 export const hasPermitLeft = (limit: number): string => areAlike("queue", limit, limit - 1);
 
@@ -54,7 +67,7 @@ export interface SoleHold {
   found: string;
   /** True only of a granted ticket. Knowing its `limit`, this sees a free permit too. Other cases need the rule. */
   surelyGranted(limit?: number): string;
-  linesAhead: string;
+  hasLinesAhead(fewest: number): string;
   /** Of a run of `once`, or else 0. */
   retainMs: string;
   endsBy(time: string): string;
@@ -81,7 +94,7 @@ export function soleHold({ space, id, fence }: HoldRef): SoleHold {
   return {
     found: all([`${start} > 0`, isFuture(at("until")), `${read("close", 2)} = ']]'`]),
     surelyGranted: (limit = 1) => `(${leased} OR ${limit > 1 ? areAlike(through, limit, limit) : `${start} = 1`})`,
-    linesAhead: count("\n", before),
+    hasLinesAhead: (fewest) => `NOT (${fewerThan(fewest, "\n", before)})`,
     retainMs: space === "once" ? `IF(RIGHT(${line}, 2) = ${bytes('"]')}, CAST(${lastString} AS SIGNED), 0)` : "0",
     endsBy: (time) => `${read("until", TIME)} <= CONCAT(${time})`,
     leasedUntil: (time) =>

@@ -3,22 +3,25 @@ import type { ListRequest, Space } from "../../src/store/contract.ts";
 import { IDLE_MS } from "../../src/store/limits.ts";
 import { keyBefore } from "../../src/store/page.ts";
 import { SELECT_FRESH } from "./driver.ts";
-import { linesThrough } from "./queue.ts";
+import { frontAndOwnLine, lineCount, linesThrough } from "./queue.ts";
 import { all, bytes, integer, MAX_SKEW_MS, NOW, ROW_IS_INTACT } from "./sql.ts";
 
 export interface Selection {
   where: string;
   /** Stops at the ticket that has this hold, since those behind it have no say in its fate. */
   upTo?: string;
+  /** With `upTo`, only counts the tickets between the first this many and that one. */
+  front?: number;
   /** Reads a result's value too. */
   withValue?: boolean;
 }
 
 /** Each row comes as one column of ASCII text, which a user's own `cast` has no reason to change. */
-export function selectRows(table: string, { where, upTo, withValue }: Selection): string {
+export function selectRows(table: string, { where, upTo, front, withValue }: Selection): string {
   const value = withValue ? `IFNULL(TO_BASE64(IF(used_until > ${NOW}, result_value, NULL)), '-')` : "'-'";
   const head = `format_version, ${ROW_IS_INTACT}, ${NOW}, TO_BASE64(lock_key), space, fence, used_until, LENGTH(queue)`;
-  const lines = upTo ? linesThrough(upTo) : "queue";
+  const through = upTo ? linesThrough(upTo) : "queue";
+  const lines = upTo && front ? `${frontAndOwnLine(upTo, front)}, ${lineCount(through)}` : through;
   const fields = `CONCAT_WS(${bytes("\t")}, ${head}, fingerprint, forced, result, ${value}, ${lines})`;
   return `${SELECT_FRESH} CAST(${fields} AS CHAR) AS fields FROM ${table} WHERE ${where}`;
 }

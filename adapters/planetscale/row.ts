@@ -23,6 +23,8 @@ export interface KeyRow extends Target {
   record: KeyRecord;
   /** The queue has more tickets behind those of `record`. */
   partial: boolean;
+  /** How many tickets were left out before the last one. Such a row can show that a ticket must wait, and no more. */
+  skipped: number;
   /** The text as it is stored, for a write to check. */
   stored: { lines: string[]; forced: string; result: string };
 }
@@ -80,7 +82,7 @@ export function parseRow(text: string): KeyRow {
   if (Number(format) > FORMAT_VERSION) throw unreadableRecord("newer");
   if (intact !== "1") throw unreadableRecord("foreign");
   try {
-    const [quoted = "", forced = "", result = "", value = "", queue = ""] = rest;
+    const [quoted = "", forced = "", result = "", value = "", queue = "", counted] = rest;
     const fingerprint = (JSON.parse(quoted) as string | null) ?? undefined;
     const lines = queue.match(/.*\n/g) ?? [];
     const tickets = lines.map((line) => toTicket(line, fingerprint));
@@ -91,7 +93,8 @@ export function parseRow(text: string): KeyRow {
     }
     const target = { key: decode(key), space: space as Space };
     const partial = queue.length < Number(length);
-    return { ...target, now: Number(now), record, partial, stored: { lines, forced, result } };
+    const skipped = counted ? Number(counted) - lines.length : 0;
+    return { ...target, now: Number(now), record, partial, skipped, stored: { lines, forced, result } };
   } catch {
     throw unreadableRecord("foreign");
   }

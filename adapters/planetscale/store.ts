@@ -126,7 +126,7 @@ export function planetscaleStore(client: PlanetscaleClient, options: Planetscale
     },
 
     async readResult({ key }, signal) {
-      const row = await read(open(signal), { space: "once", key }, true);
+      const row = await read(open(signal), { space: "once", key }, { withValue: true });
       return describeResult(row?.record ?? EMPTY_RECORD, row?.now ?? 0);
     },
 

@@ -2,7 +2,7 @@
 import { MAX_HOLDS } from "../../src/store/limits.ts";
 import { type Hold, type KeyRecord, type Ticket, usedUntil } from "../../src/store/record.ts";
 import { resultColumns } from "./holds.ts";
-import { HOLD_COUNT, IS_EMPTY } from "./queue.ts";
+import { fewerHoldsThan, IS_EMPTY } from "./queue.ts";
 import { forcedText, type KeyRow, quote, toLine } from "./row.ts";
 import { bytes, type Change, type Columns, integer, NOW } from "./sql.ts";
 
@@ -62,7 +62,7 @@ function latenessGuards({ record, now }: KeyRow, next: KeyRecord): string[] {
   return (next.result ? [next.result] : after).flatMap(({ id, until }) => {
     const was = deadlines.get(id) ?? 0;
     if (was === until) return [];
-    return was > now ? `${NOW} < ${integer(was)}` : `${HOLD_COUNT} <= ${before.length + MAX_HOLDS - after.length}`;
+    return was > now ? `${NOW} < ${integer(was)}` : fewerHoldsThan(before.length + MAX_HOLDS - after.length + 1);
   });
 }
 

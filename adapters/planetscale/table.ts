@@ -54,11 +54,11 @@ export async function select(table: LockTable, selection: Selection): Promise<Ke
 export async function read(
   table: LockTable,
   target: Target & { id?: string },
-  withValue = false,
+  { withValue, front }: Pick<Selection, "withValue" | "front"> = {},
 ): Promise<KeyRow | undefined> {
   const { id = "" } = target;
   const where = isTarget(target);
-  const [row] = await select(table, { where, upTo: id, withValue });
+  const [row] = await select(table, { where, upTo: id, front, withValue });
   const own = row?.record.tickets.at(-1);
   // Once expired, the hold would join again, and then it matters who was behind it.
   const expired = row?.partial && own && (holdOf(own, id)?.until ?? 0) <= row.now;

@@ -22,8 +22,15 @@ export interface Place {
  * with less the next poll could not take as long as a call may.
  */
 const DUE_SHARE = 0.7;
-/** Further back, a position may be out by a third: if all read the whole queue ahead, a crowd would swamp the server. */
+/**
+ * Further back, a position counts expired tickets too, and may be out by a third. If all read the whole queue ahead,
+ * a crowd would swamp the server and its own processes.
+ */
 const EXACT_POSITIONS = 32;
+
+/** How many lines from the front will show that a waiter must go on waiting. A ticket to re-enter could be anywhere. */
+export const frontFor = ({ limit, reentrancyKey }: AcquireRequest): number | undefined =>
+  reentrancyKey === undefined ? limit + EXACT_POSITIONS : undefined;
 
 const isDue = (remainingMs: number, { queueMs }: AcquireRequest): boolean => remainingMs <= queueMs * DUE_SHARE;
 
@@ -61,18 +68,25 @@ export async function pollByWriting(
 export async function keepPlace(
   table: LockTable,
   request: AcquireRequest,
-  { record, now }: KeyRow,
+  { record, now, skipped }: KeyRow,
   reply: Required<Busy>,
   last: Place | undefined,
 ): Promise<Place | undefined> {
   const at = Date.now();
   const { fence } = reply.ticket;
-  const linesAhead = record.tickets.findIndex((ticket) => ticket.fence === fence);
-  let remainingMs = deadlineOf(record.tickets[linesAhead] ?? { holds: [] }) - now;
+  const index = record.tickets.findIndex((ticket) => ticket.fence === fence);
+  const [linesAhead, position] = [index + skipped, reply.position + skipped];
+  let remainingMs = deadlineOf(record.tickets[index] ?? { holds: [] }) - now;
   if (isDue(remainingMs, request)) {
     if (!(await write(table, extension(request, fence)))) return undefined;
     remainingMs = request.queueMs;
   }
   const moving = last !== undefined && linesAhead < fewestAhead(last);
-  return { reply: { ...reply, ticket: { fence, remainingMs } }, limit: request.limit, at, linesAhead, moving };
+  return {
+    reply: { ...reply, position, ticket: { fence, remainingMs } },
+    limit: request.limit,
+    at,
+    linesAhead,
+    moving,
+  };
 }

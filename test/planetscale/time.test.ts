@@ -237,9 +237,28 @@ test("a waiter far back keeps its place and knows it, and is granted once all th
   // Every other line is now dead: too many runs to remove one by one.
   clock.now += 3000;
   await store.release({ space: "lock", key: "k", id: calls[117].id });
-  expect(await newStore().acquire(last)).toMatchObject({ position: 58 });
+  // That left 58 live lines, and one dead line behind them that is too far back to be read.
+  expect(await newStore().acquire(last)).toMatchObject({ position: 59 });
   clock.now += 3000;
   expect((await store.acquire(last)).status).toBe("granted");
+});
+
+test("a caller at the back of a crowd reads only its front, and still waits for a live ticket that it did not read", async () => {
+  const { store, gateway, clock } = await withClock();
+  const calls = Array.from({ length: 200 }, () => request({ ttlMs: 4500, queueMs: 4500 }));
+  const answered = [];
+  for (const call of calls) {
+    const before = gateway.bytesAnswered;
+    await store.acquire(call);
+    answered.push(gateway.bytesAnswered - before);
+  }
+  expect(answered[199]).toBeLessThan(1.1 * answered[40]);
+
+  clock.now += 3000;
+  for (const call of [calls[100], calls[199]]) await store.acquire(call);
+  clock.now += 3000;
+  expect(await store.acquire(calls[199])).toMatchObject({ status: "busy", position: 1 });
+  expect((await store.acquire(calls[100])).status).toBe("granted");
 });
 
 describe.each(SETUPS)("behind one long hold, with driver $driver counting $counting rows", (options) => {
