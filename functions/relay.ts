@@ -33,7 +33,9 @@ function listen(): void {
   const port = Number(optional(env, "PORT") ?? 8788);
   // Above the idle time of common proxies, so that it is they who close a connection.
   const serverOptions = { keepAliveTimeout: 75_000 };
-  serve({ fetch: api.fetch, hostname, port, serverOptions }, (address) => {
+  // A server outlives its requests. With no context at all, each store call would throw and catch an error.
+  const context = { waitUntil() {}, passThroughOnException() {}, props: {} };
+  serve({ fetch: (request, node) => api.fetch(request, node, context), hostname, port, serverOptions }, (address) => {
     console.log(`The edgelock relay is listening on http://${hostname}:${address.port}`);
   }).on("error", fail);
 

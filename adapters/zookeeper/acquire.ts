@@ -24,6 +24,8 @@ import { DIRECTORY, MODE, type Tree } from "./tree.ts";
 const JOIN_MS = 1000;
 /** A node's TTL is fixed when it is made, and must outlast the longest renewal. */
 const BACKSTOP_MS = MAX_TTL_MS + IDLE_MS;
+/** A waiter's hints come from this many of the waiters ahead of it. The rest are only counted. */
+const MOST_WEIGHED = 32;
 
 /** What the queue has for a request, before anything is written for it. */
 type Verdict =
@@ -184,7 +186,9 @@ function busy(queue: Queue, request: AcquireRequest, blockers: Node[], own?: Tic
   const now = Math.max(...blockers.map((node) => node.now));
   const read = new Map(blockers.filter(({ id }) => id).map(({ name, record }) => [name, record.tickets[0]]));
   const holds = [{ id: "", until: now + MAX_QUEUE_MS }];
-  const ahead = entriesAhead(queue, own).map(({ name, limit }) => read.get(name) ?? { limit, holds });
-  const { position, freeInMs } = distance(request, ahead, now);
-  return { status: "busy", position, freeInMs: Math.max(freeInMs, 0) };
+  const ahead = entriesAhead(queue, own);
+  const weighed = ahead.slice(0, request.limit + MOST_WEIGHED);
+  const tickets = weighed.map(({ name, limit }) => read.get(name) ?? { limit, holds });
+  const { position, freeInMs } = distance(request, tickets, now);
+  return { status: "busy", position: position + ahead.length - weighed.length, freeInMs: Math.max(freeInMs, 0) };
 }

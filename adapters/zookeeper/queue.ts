@@ -224,7 +224,9 @@ export async function clearAhead(queue: Queue, limit: number, own?: Entry): Prom
     const ahead = entriesAhead(queue, own);
     if (!blocks(ahead, limit)) return [];
     // The fewest tickets that can block this place are those with the smallest limits.
-    const nodes = await queue.read(ahead.toSorted((a, b) => a.limit - b.limit).slice(0, batch));
+    const strictestFirst = ahead.toSorted((a, b) => a.limit - b.limit);
+    batch = Math.max(batch, Math.min(limit, strictestFirst[0]?.limit ?? limit));
+    const nodes = await queue.read(strictestFirst.slice(0, batch));
     if (blocks(nodes, limit)) return nodes;
   }
 }

@@ -57,7 +57,9 @@ export function startPolls(client: Client, plan: Plan, patience: Clock): Polls {
   function pollWithSpare(): Promise<Answer> {
     const over = new AbortController();
     const until = (stop: () => void): void => void onAbort(over.signal, stop);
-    until(onAbort(signal, () => over.abort()));
+    // Given no reason, `abort` would build an exception and its stack for every poll.
+    const end = (): void => over.abort(null);
+    until(onAbort(signal, end));
     // A cancelled wait lets its request finish, or the clean-up could overtake it.
     const options = { abandon: finished.signal, stopRetrying: over.signal, persist: hasWaited ? patience : undefined };
     const sent: Promise<unknown>[] = [];
@@ -74,7 +76,7 @@ export function startPolls(client: Client, plan: Plan, patience: Clock): Polls {
         overlap();
       };
       const fail = async (error: unknown): Promise<void> => {
-        over.abort();
+        end();
         await sent[1];
         reject(error);
       };
@@ -85,7 +87,7 @@ export function startPolls(client: Client, plan: Plan, patience: Clock): Polls {
         overlap();
         until(onAbort(decided.signal, () => resolve(decided.signal.reason)));
       }
-    }).finally(() => over.abort());
+    }).finally(end);
   }
 
   return {
