@@ -9,6 +9,8 @@ import { mapStorage, request, take } from "./support.ts";
 
 afterEach(() => vi.useRealTimers());
 
+const advancing = async (work) => (await Promise.all([work, vi.advanceTimersByTimeAsync(100)]))[0];
+
 describeJoinRaces(() => mapStorage({ saving: true }).storage);
 
 async function withWaiter() {
@@ -70,5 +72,34 @@ test("50 callers, 20 ms from the store, are served in order and at few requests 
   });
   await vi.advanceTimersByTimeAsync(6000);
   expect(served).toEqual([...callers.keys()]);
-  expect(requests.length / 50).toBeLessThan(25);
+  expect(requests.length / 50).toBeLessThan(16);
+});
+
+test("of a waiter's overlapping tries for its turn, one writes, and one that comes meanwhile makes no request", async () => {
+  const { storage, requests } = mapStorage({ saving: true });
+  const [holder, waiter] = [await take(recordStore(storage)), request({ queueMs: 60_000 })];
+  const { ticket } = await recordStore(storage).acquire(waiter);
+  await recordStore(storage).release(holder);
+  const attempt = async () => (await store.renew({ ...waiter, fence: ticket.fence, ifFirst: true })).status;
+  const late = [];
+  const store = recordStore({ ...storage, write: (...given) => late.push(attempt()) && storage.write(...given) });
+  requests.length = 0;
+  expect(await Promise.all([attempt(), attempt(), attempt()])).toEqual(["renewed", "lost", "lost"]);
+  expect([await Promise.all(late), requests]).toEqual([["lost"], ["read", "read", "read", "write"]]);
+  expect(await attempt()).toBe("renewed");
+});
+
+test("callers that find no place ask less often than a waiter must, and are served in the end", async () => {
+  vi.useFakeTimers();
+  const { storage } = mapStorage({ saving: true, travel: () => sleep(10) });
+  const store = recordStore(storage);
+  const places = [await advancing(take(store, { ttlMs: 60_000 }))];
+  while (places.length <= MAX_JOINS)
+    await advancing(take(store, { queueMs: 60_000 }).then((each) => places.push(each)));
+  const acquire = vi.fn(store.acquire);
+  const served = createLocks({ store: { ...store, acquire }, wait: "2m" }).withLock("k", () => "served");
+  await vi.advanceTimersByTimeAsync(30_000);
+  expect(acquire.mock.calls.length).toBeLessThan(30_000 / 3000);
+  await vi.advanceTimersByTimeAsync(45_000);
+  expect(await served).toBe("served");
 });

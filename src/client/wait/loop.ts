@@ -11,6 +11,9 @@ import { handedOver, mayProbe, probe } from "./shortcuts.ts";
 import type { Grant, Turn } from "./turn.ts";
 import { listenForWakeUps } from "./wake-ups.ts";
 
+/** A caller that a queue has no room for is one of any number, so it takes each place ahead for this many turns. */
+const SHUT_OUT_TURNS = 4;
+
 /** Polls; and while the key is busy, pauses and polls again, unless the turn came during the pause. */
 export async function waitInQueue(client: Client, plan: Plan, waited: Clock): Promise<Turn> {
   const { key, signal } = plan;
@@ -25,7 +28,8 @@ export async function waitInQueue(client: Client, plan: Plan, waited: Clock): Pr
     const watching = wakeUps.follow(place, patience());
     // A semaphore moves up by all its permits in the time of one hold, so that many places make one turn.
     const { limit } = plan.request;
-    const position = Math.ceil(place.position / (limit < SHARED ? limit : 1));
+    const turns = Math.ceil(place.position / (limit < SHARED ? limit : 1));
+    const position = plan.queue && !busy.ticket ? busy.position * SHUT_OUT_TURNS : turns;
     const seen = { ...place, position, roundTripMs, elapsed: waited(), watching };
     if (plan.backoff) {
       const gap = plan.backoff({ attempt, position: busy.position, elapsed: seen.elapsed });

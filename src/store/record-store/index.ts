@@ -9,6 +9,7 @@ import { toRow } from "./row.ts";
 import { ask, lastSeen, type Sighting } from "./sighting.ts";
 import * as steps from "./steps.ts";
 import type { RecordStorage } from "./storage.ts";
+import { takingUpAlone } from "./taking-up.ts";
 import { type Update, update } from "./update.ts";
 
 /** A holder's write goes before its waiters' polls: while it pauses, the key stands idle or the lease runs out. */
@@ -33,6 +34,7 @@ export type RecordStore = LockStore & Required<Pick<LockStore, "sweep" | "readRe
  */
 export function recordStore(storage: RecordStorage): RecordStore {
   const memory = lastSeen();
+  const renewing = takingUpAlone();
   const read = (target: Target, signal?: AbortSignal): Promise<Sighting> =>
     ask(() => storage.read(target, signal), signal);
 
@@ -72,7 +74,7 @@ export function recordStore(storage: RecordStorage): RecordStore {
 
   return {
     acquire,
-    renew: (request, signal) => apply(request, (seen) => steps.renew(seen, request), HOLDER, signal),
+    renew: (request, signal) => renewing(request, (step) => apply(request, step, HOLDER, signal)),
     release(request, signal) {
       const guess = steps.guessForRelease(memory.get(request), request);
       return apply(request, (seen) => steps.release(seen, request), { ...HOLDER, guess }, signal);
