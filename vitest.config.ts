@@ -16,6 +16,7 @@ export default defineConfig({
     ],
     tags: [{ name: "long", description: "Left to `npm run test:long`" }],
     globalSetup: "test/support/install.ts",
+    setupFiles: "test/support/leftovers.ts",
     // The ZooKeeper addon aborts in a worker thread.
     pool: "forks",
     // Most tests wait on a server or a timer, not on a processor.

@@ -121,6 +121,7 @@ if (own.length > 0) {
   publish("machine", ["Part", "What ran"], [["Machine", describeMachine()], ...servers]);
 }
 for (const [name, section] of sections) await runSection(name, section, subjects);
+await Promise.all(subjects.map(({ disconnect }) => disconnect()));
 await Promise.all(own.flatMap(({ servers, underLoad }) => [servers.stop(), underLoad?.servers.stop()]));
 
 const missed = allTargets.filter((target) => !isMet(target));

@@ -25,9 +25,12 @@ export interface ServerOptions extends SpawnOptions {
 }
 
 const leftovers = new Set<() => void>();
-process.on("exit", () => {
+
+/** Kills the servers that are still running, and removes the scratch folders. */
+export function removeLeftovers(): void {
   for (const remove of [...leftovers].reverse()) remove();
-});
+}
+process.on("exit", removeLeftovers);
 
 export async function freePort(): Promise<number> {
   const server = createServer().listen(0, LOOPBACK);

@@ -55,7 +55,7 @@ export const mixed = burstOf(MIXED_HOLDS, { runs: 1 });
 export const far = burstOf(holdsOf(BURST, 10), { runs: 1, roundTripMs: FAR_ROUND_TRIP_MS, together: true });
 
 export const semaphore = section({
-  runs: 1,
+  runs: 3,
   includes: ({ own }) => own,
   run: (subject) => wholeBurst(subject, holdsOf(200, 50), { permits: PERMITS }),
   columns: { ...BURST_COLUMNS, "Most permits in use": ({ mostInside }) => fixed(mostInside, 0) },

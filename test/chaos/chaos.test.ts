@@ -1,5 +1,5 @@
 import { test, vi } from "vitest";
-import { longIf } from "../support/long.ts";
+import { longOn } from "../support/long.ts";
 import { runChaos } from "./run.ts";
 import { RIGS } from "./start-rig.ts";
 
@@ -8,11 +8,9 @@ const LIMIT_MS = 300_000;
 // Much of a run is spent waiting for a fault to end.
 vi.setConfig({ maxConcurrency: 4 });
 
-const SLOW = ["planetscale", "zookeeper", "dynamodb", "postgres"];
-
 for (const backend of RIGS) {
   const title = `${backend} keeps the guarantees through each of its faults`;
-  test.concurrent(title, { timeout: LIMIT_MS * 2, ...longIf(SLOW.includes(backend)) }, async ({ expect }) => {
+  test.concurrent(title, { timeout: LIMIT_MS * 2, ...longOn("chaos", backend) }, async ({ expect }) => {
     const options = { operations: 0, limitMs: LIMIT_MS, folder: ".tools/chaos", log: () => {} };
     const { tallies, failures } = await runChaos(backend, options);
 

@@ -1,6 +1,6 @@
 import { test, vi } from "vitest";
 import { BACKENDS } from "../../dev/backends/index.ts";
-import { longIf } from "../support/long.ts";
+import { longOn } from "../support/long.ts";
 import { runCrashes } from "./run.ts";
 import { breaches } from "./tally.ts";
 
@@ -10,11 +10,9 @@ const RUNS = 14;
 // Most of a run is spent waiting for leases to end.
 vi.setConfig({ maxConcurrency: 4 });
 
-const SLOW = ["zookeeper", "dynamodb"];
-
 for (const backend of BACKENDS) {
   const title = `on ${backend}, each way keeps its promise whatever step a payment is halted at`;
-  test.concurrent(title, { timeout: 300_000, ...longIf(SLOW.includes(backend)) }, async ({ expect }) => {
+  test.concurrent(title, { timeout: 300_000, ...longOn("crash", backend) }, async ({ expect }) => {
     const { tallies } = await runCrashes(backend, { runs: RUNS });
 
     expect(breaches(tallies)).toEqual([]);

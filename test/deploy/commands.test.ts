@@ -6,7 +6,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { backends } from "../../adapters/backends.ts";
 import { BACKENDS } from "../../dev/backends/index.ts";
 import { BARE_ENVIRONMENT, scratchFolder } from "../../dev/process.ts";
-import { longIf } from "../support/long.ts";
+import { longOn } from "../support/long.ts";
 
 const shell = async (command, cwd) => (await promisify(exec)(command, { cwd })).stdout;
 const START = `${process.cwd()}/dev/start.ts`;
@@ -37,11 +37,9 @@ function scratch() {
   return folder;
 }
 
-const SLOW_TO_START = ["planetscale", "zookeeper", "dynamodb", "postgres"];
-
 for (const backend of BACKENDS) {
   const title = `the lines that npm start prints take, show and release a lock on ${backend}`;
-  test(title, longIf(SLOW_TO_START.includes(backend)), () => usePrintedLines(backend));
+  test(title, longOn("start", backend), () => usePrintedLines(backend));
 }
 
 async function usePrintedLines(backend) {

@@ -7,7 +7,7 @@ import { openOn, supportOn } from "../../src/deploy/choose.ts";
 import { idempotent } from "../../src/guards/lambda.ts";
 import { createLocks, type LockStore } from "../../src/index.ts";
 import { MAX_RESULT_BYTES } from "../../src/store/limits.ts";
-import { longIf } from "../support/long.ts";
+import { longOn } from "../support/long.ts";
 import { binary, gate, lambdaContext, summary } from "./support.ts";
 import { startWork, tally, type Work } from "./work.ts";
 
@@ -18,11 +18,9 @@ const hundred = (start) => Array.from({ length: 100 }, start);
 // The rest have no Worker to run these in. The conformance cases cover their `once`, which is all that a guard uses.
 const ON_WORKERS = backends.filter((backend) => supportOn("Workers", backend));
 
-const SLOW = ["planetscale", "zookeeper", "postgres"];
-
 for (const backend of ON_WORKERS) {
   const { name } = backend;
-  describe(`guards over ${name}`, longIf(SLOW.includes(name)), () => guardsOver(name, backend));
+  describe(`guards over ${name}`, longOn("guards", name), () => guardsOver(name, backend));
 }
 
 function guardsOver(name, backend) {

@@ -14,6 +14,7 @@ export default async function setup() {
   installServerAndCompiler();
   // In a process of its own, so that it compiles while the rest downloads.
   const addon = promisify(execFile)(process.execPath, ["--input-type=module", "--eval", BUILD_ADDON]);
+  addon.child.stderr.pipe(process.stderr);
   installRedis();
   await installMysql();
   installMoto();

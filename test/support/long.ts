@@ -2,3 +2,13 @@
 export const LONG = { tags: ["long"] };
 
 export const longIf = (condition) => (condition ? LONG : {});
+
+/** For each suite that runs on every store, the stores on which it is long. */
+const LONG_ON = {
+  chaos: ["planetscale", "zookeeper", "dynamodb", "postgres"],
+  crash: ["zookeeper", "dynamodb"],
+  guards: ["planetscale", "zookeeper", "postgres"],
+  start: ["planetscale", "zookeeper", "dynamodb", "postgres"],
+};
+
+export const longOn = (suite, backend) => longIf(LONG_ON[suite].includes(backend));
