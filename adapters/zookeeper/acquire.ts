@@ -1,9 +1,10 @@
 import type { AcquireReply, AcquireRequest, Busy, Granted } from "../../src/store/contract.ts";
 import { InvalidArgumentError } from "../../src/store/errors.ts";
-import { IDLE_MS, MAX_HOLDS, MAX_QUEUE_MS, MAX_TTL_MS } from "../../src/store/limits.ts";
-import { distance, mayBeHandedOver } from "../../src/store/rule.ts";
+import { IDLE_MS, MAX_HOLDS, MAX_TTL_MS } from "../../src/store/limits.ts";
+import { mayBeHandedOver } from "../../src/store/rule.ts";
 import { noteWaiter, pollFromFarBack } from "./far-back.ts";
 import { rememberGranted } from "./granted-cache.ts";
+import { busy, unblockedInMs } from "./hints.ts";
 import { runPath, ticketPrefix } from "./paths.ts";
 import {
   blocks,
@@ -24,8 +25,6 @@ import { DIRECTORY, MODE, type Tree } from "./tree.ts";
 const JOIN_MS = 1000;
 /** A node's TTL is fixed when it is made, and must outlast the longest renewal. */
 const BACKSTOP_MS = MAX_TTL_MS + IDLE_MS;
-/** A waiter's hints come from this many of the waiters ahead of it. The rest are only counted. */
-const MOST_WEIGHED = 32;
 
 /** What the queue has for a request, before anything is written for it. */
 type Verdict =
@@ -49,7 +48,7 @@ export async function acquire(tree: Tree, request: AcquireRequest): Promise<Acqu
     const verdict = await judge(queue, request, true);
     if ("reply" in verdict) return verdict.reply;
     if ("enter" in verdict) return grant(queue, verdict.enter, "enter", request);
-    if ("blockers" in verdict && queueMs === 0) return busy(queue, request, verdict.blockers);
+    if ("blockers" in verdict && queueMs === 0) return blocked(queue, request, verdict.blockers);
   }
   return join(queue, request);
 }
@@ -124,13 +123,19 @@ async function proceed(queue: Queue, request: AcquireRequest, own: TicketNode, i
     return grant(queue, verdict.enter, "enter", request);
   }
 
-  const reply = busy(queue, request, verdict.blockers, own);
+  const reply = await blocked(queue, request, verdict.blockers, own);
   if (request.queueMs === 0) return queue.remove(own).then(() => reply);
   const change: Change = { do: "wait", id: request.id, ms: ticketLifeMs(queue.tree, request, request.queueMs) };
   const waiting = isNew ? own : await queue.write(own, change);
   const ticket = holdIn(waiting, request.id);
-  noteWaiter(queue, request.id, waiting, reply.position);
+  noteWaiter(queue, request.id, waiting, reply.position, unblockedInMs(request, verdict.blockers));
   return { ...reply, ticket };
+}
+
+function blocked(queue: Queue, request: AcquireRequest, blockers: Node[], own?: TicketNode): Promise<Busy> {
+  const ahead = entriesAhead(queue, own);
+  const frontInMs = unblockedInMs(request, blockers);
+  return busy(queue.tree, request, ahead, { frontInMs, allRead: blockers.length >= ahead.length });
 }
 
 /** Decides as `acquire` in the rule does, reading as few nodes as it can. */
@@ -179,16 +184,4 @@ async function grant(
     ...hold,
     ...(retainMs !== undefined && { interrupted: queue.interruption !== undefined }),
   };
-}
-
-/** Tickets that were not read, and other systems' tickets, are taken to last as long as a waiter's. */
-function busy(queue: Queue, request: AcquireRequest, blockers: Node[], own?: TicketNode): Busy {
-  const now = Math.max(...blockers.map((node) => node.now));
-  const read = new Map(blockers.filter(({ id }) => id).map(({ name, record }) => [name, record.tickets[0]]));
-  const holds = [{ id: "", until: now + MAX_QUEUE_MS }];
-  const ahead = entriesAhead(queue, own);
-  const weighed = ahead.slice(0, request.limit + MOST_WEIGHED);
-  const tickets = weighed.map(({ name, limit }) => read.get(name) ?? { limit, holds });
-  const { position, freeInMs } = distance(request, tickets, now);
-  return { status: "busy", position: position + ahead.length - weighed.length, freeInMs: Math.max(freeInMs, 0) };
 }

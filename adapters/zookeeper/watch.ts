@@ -2,6 +2,7 @@ import type { WatchReply, WatchRequest } from "../../src/store/contract.ts";
 import { MAX_WAIT_MS } from "../../src/store/limits.ts";
 import { heldUntil } from "../../src/store/record.ts";
 import { countGranted, handOver } from "../../src/store/rule.ts";
+import { listingWith } from "./far-back.ts";
 import { createFollower, type Follower } from "./follower.ts";
 import { rememberGranted } from "./granted-cache.ts";
 import { queuePath } from "./paths.ts";
@@ -17,7 +18,7 @@ export async function watch(tree: Tree, request: WatchRequest, signal?: AbortSig
   const directory = queuePath(tree.settings.root, request);
   const follower = createFollower(tree, Math.min(request.waitMs, MAX_WAIT_MS), signal);
   try {
-    let entries = await listQueue(tree, directory);
+    let entries = listingWith(tree, directory, id) ?? (await listQueue(tree, directory));
     const candidates = await follower.read(entries.filter((entry) => entry.id === id));
     const own = candidates.find(({ stat }) => stat.czxid === fence);
     if (!own) return { granted: false };

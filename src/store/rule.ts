@@ -41,19 +41,25 @@ export function countGranted(tickets: readonly Pick<Ticket, "limit">[]): number 
 export const grantedIn = <T extends Pick<Ticket, "limit">>(tickets: readonly T[]): T[] =>
   tickets.slice(0, countGranted(tickets));
 
+type Limit = Pick<Ticket, "limit">;
+
+/** Given the tickets ahead with the last to leave first, this counts how many of them may stay. */
+const mayStay = (ticket: Limit, lastFirst: Limit[]): number => countGranted([ticket, ...lastFirst]) - 1;
+
+export const positionBehind = (ticket: Limit, ahead: readonly Limit[]): number =>
+  ahead.length - mayStay(ticket, ahead.toReversed());
+
 /** How far from its grant a ticket is that must wait behind `ahead`. */
 export function distance(
-  ticket: Pick<Ticket, "limit">,
+  ticket: Limit,
   ahead: readonly Pick<Ticket, "limit" | "holds">[],
   now: number,
 ): Pick<Busy, "position" | "freeInMs"> {
-  // Given the tickets ahead with the last to leave first, this counts how many of them may stay.
-  const mayStay = (lastFirst: Pick<Ticket, "limit">[]): number => countGranted([ticket, ...lastFirst]) - 1;
   const byDeadline = ahead.map((each) => ({ limit: each.limit, until: deadlineOf(each) }));
   byDeadline.sort((a, b) => b.until - a.until);
   return {
-    position: ahead.length - mayStay(ahead.toReversed()),
-    freeInMs: (byDeadline[mayStay(byDeadline)]?.until ?? now) - now,
+    position: positionBehind(ticket, ahead),
+    freeInMs: (byDeadline[mayStay(ticket, byDeadline)]?.until ?? now) - now,
   };
 }
 

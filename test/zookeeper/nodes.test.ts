@@ -97,6 +97,44 @@ describe("watches", () => {
     await expect.poll(() => store.acquire(waiters[0].asked)).toMatchObject({ status: "granted" });
   });
 
+  test("a watch in a crowd starts from the listing that its polls have made, and is still woken", async () => {
+    const wire = await startWire(ensemble.members[0].port);
+    const store = storeForTest({ connect: wire.connect });
+    const other = direct();
+    const ahead = await queueOf(other, "listed", 50, { ttlMs: 60_000 });
+    const waiter = await join(store, "listed");
+    wire.requests.length = 0;
+    const watching = store.watch(waiter);
+    await expect.poll(() => watchedPaths("listed")).toHaveLength(2);
+    expect(wire.requests.filter(({ op }) => op === OP.children)).toEqual([]);
+    await Promise.all(ahead.map((hold) => other.release(hold)));
+    expect(await watching).toEqual({ granted: true });
+  });
+
+  test.each([20, 150])(
+    "behind %i waiters that let their turn pass, every poll says when they expire",
+    async (count) => {
+      const [store, key] = [direct(), `silent${count}`];
+      const holder = await join(store, key, { ttlMs: 60_000 });
+      await Promise.all(Array.from({ length: count }, () => join(store, key, { queueMs: 4000 })));
+      await store.release(holder);
+      const { asked } = await join(store, key);
+      for (const polling of [store, store, direct()]) {
+        expect((await polling.acquire(asked)).freeInMs ?? 0).toBeLessThanOrEqual(4000);
+      }
+    },
+  );
+
+  test("one ticket that is about to expire at the front does not wake the crowd behind it", async () => {
+    const store = direct();
+    await join(store, "one-silent", { ttlMs: 1900 });
+    const waiters = await Promise.all(Array.from({ length: 50 }, () => join(store, "one-silent")));
+    const { asked } = waiters.toSorted((a, b) => a.fence - b.fence).at(-1);
+    for (const polling of [store, store, direct()]) {
+      expect((await polling.acquire(asked)).freeInMs).toBeGreaterThan(2000);
+    }
+  });
+
   test("a crowd that arrives together shares its reads of the holder and of the clock", async () => {
     const wire = await startWire(ensemble.members[0].port);
     const store = storeForTest({ connect: wire.connect });
