@@ -78,9 +78,9 @@ export function d1Storage(send: Send, table: string): RecordStorage {
         version === undefined
           ? { sql: insert, values }
           : { sql: update, values: [...values, version, fence, joins, mostJoins] };
-      // The winner has no use for its own row, which may hold half a megabyte.
-      const ifLost = { sql: `${select} WHERE version IS NOT ?3`, values: values.slice(0, 3) };
-      const [, current] = await send([writing, ifLost], signal);
+      // The winner has no use for its own result, which may hold half a megabyte.
+      const showing = { sql: `${select} WHERE version IS NOT ?3 OR value IS NULL`, values: values.slice(0, 3) };
+      const [, current] = await send([writing, showing], signal);
       return current?.length === 0 || toSnapshot(current);
     },
     claim: (target, row, signal) => tryThenRead({ sql: claim, values: valuesOf(target, row) }, target, signal),

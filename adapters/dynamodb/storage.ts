@@ -48,6 +48,8 @@ export function dynamoStorage(connection: Connection): RecordStorage {
         ConditionExpression: version === undefined ? "attribute_not_exists(#key)" : unchanged,
       };
       const change = withPlaceholders(expressions, { ...fields, version, oldFence });
+      if (row.value === null) return tryAndShow(target, change, signal);
+      // The winner has no use for its own result, which may hold hundreds of kilobytes.
       const { output, obstacle, time } = await update(target, change, signal);
       return obstacle ? toSnapshot(obstacle, time) : output !== undefined;
     },

@@ -141,6 +141,59 @@ test("a claim dated too early is extended before it is granted", async () => {
   expect((await store.inspect({ key: "k" })).holders[0].remainingMs).toBeGreaterThan(20_000);
 });
 
+describe("the renewal of a lease that nobody waits for", () => {
+  async function held(change = (storage) => storage) {
+    vi.useFakeTimers({ toFake: ["Date", "performance"] });
+    const clock = { aheadMs: 0 };
+    const { storage, requests } = mapStorage({ saving: true, now: () => Date.now() + clock.aheadMs });
+    const store = recordStore(change(storage));
+    const hold = await take(store);
+    async function renewAfter(ms, aheadMs = 0) {
+      vi.advanceTimersByTime(ms);
+      clock.aheadMs += aheadMs;
+      requests.length = 0;
+      const made = [(await store.renew(hold)).status, ...requests];
+      return [made, (await recordStore(storage).inspect(hold)).holders[0]?.remainingMs];
+    }
+    return { storage, hold, renewAfter };
+  }
+
+  test("is one write each time, and lasts its ttl though the store's clock runs 1% fast", async () => {
+    const { renewAfter } = await held();
+    for (let renewal = 0; renewal < 10; renewal++) {
+      expect(await renewAfter(10_000, 100)).toEqual([["renewed", "write"], 30_000]);
+    }
+  });
+
+  test("is made again if the store's time has passed this process by", async () => {
+    const { renewAfter } = await held();
+    expect(await renewAfter(1000, 20_000)).toEqual([["renewed", "write", "read", "write"], 30_000]);
+    expect(await renewAfter(1000, 40_000)).toEqual([["lost", "write"], undefined]);
+  });
+
+  test("does not report a lease that a storage with no clock let it write after its end", async () => {
+    const { renewAfter } = await held((storage) => ({
+      ...storage,
+      write: (target, row, condition) => storage.write(target, row, { ...condition, before: Infinity }),
+    }));
+    expect(await renewAfter(1000, 40_000)).toEqual([["lost", "write", "read"], undefined]);
+  });
+
+  test("is made again if the answer to its write gives no time", async () => {
+    const { renewAfter } = await held((storage) => ({
+      ...storage,
+      write: async (...given) => (await storage.write(...given)).row.version === given[1].version,
+    }));
+    expect(await renewAfter(1000)).toEqual([["renewed", "write", "read", "write"], 30_010]);
+  });
+
+  test("learns of a force release", async () => {
+    const { storage, hold, renewAfter } = await held();
+    await recordStore(storage).forceRelease({ ...hold, fences: [hold.fence] });
+    expect(await renewAfter(1000)).toEqual([["lost", "write"], undefined]);
+  });
+});
+
 test("a poll writes only once its ticket is a second old, and tells the time that is really left", async () => {
   vi.useFakeTimers({ toFake: ["Date", "performance"] });
   const { storage, requests } = mapStorage();

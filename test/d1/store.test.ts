@@ -95,8 +95,8 @@ describe("requests and rows", () => {
     const { write } = d1Storage(sender(binding, table), table);
     const [target, first, second] = [{ space: "lock", key: "k" }, toRow(EMPTY_RECORD, 0), toRow(EMPTY_RECORD, 0)];
     expect(await write(target, first, { version: undefined, before: 1 })).toMatchObject({ row: undefined });
-    expect(await write(target, first, { version: undefined, before: 2 ** 52 })).toBe(true);
     const { version } = first;
+    expect(await write(target, first, { version: undefined, before: 2 ** 52 })).toMatchObject({ row: { version } });
     expect(await write(target, second, { version, fence: 0, before: 1, joins: 0, mostJoins: 0 })).toMatchObject({
       row: { version },
     });

@@ -6,7 +6,7 @@ import { EMPTY_RECORD, heldUntil } from "../record.ts";
 import * as rule from "../rule.ts";
 import { SWEEP_BATCH } from "../table-store.ts";
 import { toRow } from "./row.ts";
-import { ask, lastSeen, type Sighting } from "./sighting.ts";
+import { ask, lastSeen, type Sighting, wasSentAfter } from "./sighting.ts";
 import * as steps from "./steps.ts";
 import type { RecordStorage } from "./storage.ts";
 import { takingUpAlone } from "./taking-up.ts";
@@ -65,7 +65,7 @@ export function recordStore(storage: RecordStorage): RecordStore {
     const row = toRow(rule.acquire(EMPTY_RECORD, request, 0).record ?? EMPTY_RECORD, 0);
     const seen = (await ask(async () => storage.claim?.(target, row, signal) ?? false, signal)) || undefined;
     // A claim dated before it was sent would end before its holder thinks, so an ordinary write must extend it.
-    if (!seen?.claim || seen.version !== row.version || seen.claim.at < seen.now - seen.roundTripMs - 1) {
+    if (!seen?.claim || seen.version !== row.version || wasSentAfter(seen.claim.at, seen)) {
       return apply(target, step, { ...waiter(request), seen }, signal);
     }
     memory.set(target, seen);
@@ -74,7 +74,10 @@ export function recordStore(storage: RecordStorage): RecordStore {
 
   return {
     acquire,
-    renew: (request, signal) => renewing(request, (step) => apply(request, step, HOLDER, signal)),
+    renew(request, signal) {
+      const guess = storage.claim && steps.guessForRenewal(memory.get(request), request);
+      return renewing(request, (step) => apply(request, step, { ...HOLDER, guess, checksTime: true }, signal));
+    },
     release(request, signal) {
       const guess = steps.guessForRelease(memory.get(request), request);
       return apply(request, (seen) => steps.release(seen, request), { ...HOLDER, guess }, signal);

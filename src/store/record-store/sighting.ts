@@ -71,6 +71,9 @@ export function broughtForward(seen: Sighting | undefined): Sighting | undefined
   return { ...seen, now: seen.now + passed, sinceSent: () => seen.sinceSent() - passed };
 }
 
+/** Whether the request that gave this answer surely left later than `time`. A lease dated then would end too soon. */
+export const wasSentAfter = (time: number, { now, roundTripMs }: Sighting): boolean => time < now - roundTripMs - 1;
+
 export interface LastSeen {
   get(target: Target): Sighting | undefined;
   set(target: Target, seen: Sighting): void;

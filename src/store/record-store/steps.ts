@@ -15,7 +15,7 @@ import type { RowStep, Tried } from "./update.ts";
 
 /** A poll this soon after the ticket was extended only reads. Longer would leave a slow poll too little of its life. */
 const FRESH_MS = 1000;
-/** After a slower read, the next poll may be slow too, so the ticket is extended now. */
+/** A slower read dates a guess too roughly. The next poll may be slow too, so a waiter's ticket is extended now. */
 const QUICK_READ_MS = 250;
 
 /**
@@ -27,6 +27,8 @@ const QUEUE_BUDGET_MS = 800;
 const LEAST_PLACES = 8;
 /** A waiter that has raced this long to write is told how things stand, before its call runs out of time. */
 const RACING_MS = 1000;
+/** How much faster than this process's clocks the store's may run. */
+const DRIFT = 0.01;
 
 /**
  * The rule judges expiry at the earliest that the time can be. So that nothing ends early, each step lengthens what
@@ -81,6 +83,13 @@ export function guessForJoin(known: Sighting | undefined, request: AcquireReques
 
 export const renew = ({ record, now, slackMs }: Sighting, request: RenewRequest): rule.Step<RenewReply> =>
   rule.renew(record, { ...request, ttlMs: request.ttlMs + slackMs }, now);
+
+/** With nobody else on the key, the row is probably as its holder left it. The slack covers all that the time may be. */
+export function guessForRenewal(known: Sighting | undefined, request: RenewRequest): Sighting | undefined {
+  const seen = known?.record.tickets.length === 1 && guessForRelease(known, request);
+  if (!seen || seen.roundTripMs > QUICK_READ_MS) return undefined;
+  return { ...seen, slackMs: seen.slackMs + Math.ceil(seen.sinceSent() + known.sinceSent() * DRIFT) };
+}
 
 /** A waiter that leaves must read first, or a join of its own that was not seen would put it back in the queue. */
 export const guessForRelease = (known: Sighting | undefined, request: ReleaseRequest): Sighting | undefined =>

@@ -11,7 +11,8 @@ export interface RecordStorage {
   read(target: Target, signal?: AbortSignal): Promise<Snapshot>;
   /**
    * Replaces the whole row in one atomic step, if the condition holds, and says whether it did. A snapshot from after
-   * the attempt may stand for that answer, which saves a read when another writer came first.
+   * the attempt may stand for that answer, which saves a read when another writer came first. A storage with `claim`
+   * should give one after it has written a row with no `value` too: a renewal then takes one request, not three.
    */
   write(target: Target, row: Row, condition: WriteCondition, signal?: AbortSignal): Promise<boolean | Snapshot>;
   /**

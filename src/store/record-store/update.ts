@@ -5,7 +5,7 @@ import type { Ticket } from "../record.ts";
 import type { Step } from "../rule.ts";
 import { MAX_JOINS } from "./joins.ts";
 import { toRow } from "./row.ts";
-import { ask, type LastSeen, type Sighting, stopwatch, TRUSTED_MS, trustedUntil } from "./sighting.ts";
+import { ask, type LastSeen, type Sighting, stopwatch, TRUSTED_MS, trustedUntil, wasSentAfter } from "./sighting.ts";
 import type { RecordStorage, Row, WriteCondition } from "./storage.ts";
 
 /** More attempts outlast a larger crowd, and spend more of a Worker's subrequests. */
@@ -32,6 +32,8 @@ export interface Update<Reply> {
   seen?: Sighting;
   /** An older sighting. It may be written over, since the write checks it, but it proves nothing by itself. */
   guess?: Sighting;
+  /** A write over the guess is made again, from a read, unless its answer shows that the guess had the time right. */
+  checksTime?: boolean;
   /** How many lost races are retried at once, before pauses begin. */
   eagerRetries(seen: Sighting): number;
 }
@@ -39,7 +41,7 @@ export interface Update<Reply> {
 export async function update<Reply>(
   storage: RecordStorage,
   memory: LastSeen,
-  { target, step, guess, seen = guess, eagerRetries }: Update<Reply>,
+  { target, step, guess, seen = guess, checksTime, eagerRetries }: Update<Reply>,
   signal: AbortSignal | undefined,
 ): Promise<Reply> {
   let racing: (() => number) | undefined;
@@ -67,7 +69,9 @@ export async function update<Reply>(
     const answer = await ask(() => storage.write(target, row, conditionFor(row, base), signal), signal);
     // A driver that resends a write whose reply was lost reports a failure, and then shows this very row.
     if (answer === true || (answer && answer.version === row.version)) {
-      memory.set(target, { ...base, version: row.version, claim: undefined, joins: base.joins && 0, record });
+      const written = { ...base, version: row.version, claim: undefined, joins: base.joins && 0, record };
+      memory.set(target, answer === true ? written : answer);
+      if (base === guess && checksTime && (answer === true || wasSentAfter(base.now + base.slackMs, answer))) continue;
       return reply;
     }
 
