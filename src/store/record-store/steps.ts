@@ -15,7 +15,7 @@ import type { RowStep, Tried } from "./update.ts";
 
 /** A poll this soon after the ticket was extended only reads. Longer would leave a slow poll too little of its life. */
 const FRESH_MS = 1000;
-/** A slower read dates a guess too roughly. The next poll may be slow too, so a waiter's ticket is extended now. */
+/** After a slower read, the next poll may be slow too, so the ticket is extended now. */
 const QUICK_READ_MS = 250;
 
 /**
@@ -87,7 +87,7 @@ export const renew = ({ record, now, slackMs }: Sighting, request: RenewRequest)
 /** With nobody else on the key, the row is probably as its holder left it. The slack covers all that the time may be. */
 export function guessForRenewal(known: Sighting | undefined, request: RenewRequest): Sighting | undefined {
   const seen = known?.record.tickets.length === 1 && guessForRelease(known, request);
-  if (!seen || seen.roundTripMs > QUICK_READ_MS) return undefined;
+  if (!seen) return undefined;
   return { ...seen, slackMs: seen.slackMs + Math.ceil(seen.sinceSent() + known.sinceSent() * DRIFT) };
 }
 
