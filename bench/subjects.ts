@@ -55,16 +55,20 @@ export async function startSubjects(described: Backend, faster = false): Promise
     const clients: Contender[] = [];
     const own = open === edgelock;
 
-    async function warm(index: number): Promise<void> {
+    /** A client that several callers share may keep a connection for each. */
+    async function warm([index, callers]: [number, number]): Promise<void> {
       clients[index] ??= await open(servers.variables);
       const { withLock, once } = clients[index];
-      await (withLock ?? once)?.(crypto.randomUUID(), async () => {});
+      await Promise.all(
+        Array.from({ length: callers }, () => (withLock ?? once)?.(crypto.randomUUID(), async () => {})),
+      );
     }
 
     async function connect(count: number): Promise<Contender[]> {
+      const sharers = Array(Math.min(count, MOST_CLIENTS)).fill(Math.ceil(count / MOST_CLIENTS));
       const roundTripMs = await servers.ask("delay", 0);
       // Each time, since a driver closes a connection that has been idle. A few at once, or the handshakes time out.
-      await Readable.from(Array(Math.min(count, MOST_CLIENTS)).keys()).forEach(warm, { concurrency: WARMED_AT_ONCE });
+      await Readable.from(sharers.entries()).forEach(warm, { concurrency: WARMED_AT_ONCE });
       await servers.ask("delay", roundTripMs);
       return Array.from({ length: count }, (_, index) => clients[index % clients.length] as Contender);
     }
