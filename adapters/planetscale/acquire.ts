@@ -29,6 +29,7 @@ export function askRule(
   { joined = false, last }: { joined?: boolean; last?: Place } = {},
 ): Promise<Answer> {
   return inRounds<Answer>(async (round) => {
+    const at = Date.now();
     const row = await read(table, request, { withValue: true, front: round === 0 ? frontFor(request) : undefined });
     if (!row) return void (await execute(table, create(table.name, request)));
     const { reply, record } = rule.acquire(row.record, request, row.now);
@@ -36,7 +37,7 @@ export function askRule(
 
     const isNew = record.fence > row.record.fence;
     const waiting = reply.status === "busy" && reply.ticket && { ...reply, ticket: reply.ticket };
-    if (waiting && !isNew) return keepPlace(table, request, row, waiting, last);
+    if (waiting && !isNew) return keepPlace(table, request, { ...row, at }, waiting, last);
     if (row.skipped > 0) return undefined;
     // The ticket that this call added expired before it could be read back, and another would too.
     if (waiting && joined) return { reply: { ...waiting, ticket: undefined } };

@@ -68,16 +68,16 @@ export async function pollByWriting(
 export async function keepPlace(
   table: LockTable,
   request: AcquireRequest,
-  { record, now, skipped }: KeyRow,
+  { record, now, skipped, at }: KeyRow & Pick<Place, "at">,
   reply: Required<Busy>,
   last: Place | undefined,
 ): Promise<Place | undefined> {
-  const at = Date.now();
   const { fence } = reply.ticket;
   const index = record.tickets.findIndex((ticket) => ticket.fence === fence);
   const [linesAhead, position] = [index + skipped, reply.position + skipped];
   let remainingMs = deadlineOf(record.tickets[index] ?? { holds: [] }) - now;
-  if (isDue(remainingMs, request)) {
+  // The time that a slow answer took is gone from the ticket too, and the next poll may be as slow.
+  if (isDue(remainingMs - (Date.now() - at), request)) {
     if (!(await write(table, extension(request, fence)))) return undefined;
     remainingMs = request.queueMs;
   }

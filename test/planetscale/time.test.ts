@@ -313,6 +313,16 @@ describe.each(SETUPS)("behind one long hold, with driver $driver counting $count
     expect(await store.acquire({ ...waiter, fingerprint: "other" })).toEqual({ status: "refused", reason: "mismatch" });
   });
 
+  test("a poll whose read was slow to come back extends a ticket that was fresh when it was read", async () => {
+    const { store, client, clock, waiter, ticket } = await queued();
+    const execute = client.execute.bind(client);
+    vi.spyOn(client, "execute").mockImplementationOnce((sql) => execute(sql).finally(() => (clock.now += 2000)));
+    clock.now += 500;
+    await store.acquire(waiter);
+    clock.now += 2500;
+    expect((await store.acquire(waiter)).ticket.fence).toBe(ticket.fence);
+  });
+
   test("a poll does not revive a ticket that has expired", async () => {
     const { store, clock, waiter, ticket } = await queued();
     clock.now += 5000;
