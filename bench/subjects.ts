@@ -5,6 +5,7 @@ import type { Backend } from "../src/deploy/backend.ts";
 import { createLocks, type LockStore, type Locks } from "../src/index.ts";
 import { type Contender, type Extras, extrasOf, type OpenContender } from "./extras.ts";
 import { type Servers, startServers } from "./servers.ts";
+import { freshKeys, nothing } from "./workloads.ts";
 
 /** A larger crowd shares this many clients of the driver, since a database limits its connections. */
 const MOST_CLIENTS = 50;
@@ -55,20 +56,17 @@ export async function startSubjects(described: Backend, faster = false): Promise
     const clients: Contender[] = [];
     const own = open === edgelock;
 
-    /** A client that several callers share may keep a connection for each. */
-    async function warm([index, callers]: [number, number]): Promise<void> {
-      clients[index] ??= await open(servers.variables);
-      const { withLock, once } = clients[index];
-      await Promise.all(
-        Array.from({ length: callers }, () => (withLock ?? once)?.(crypto.randomUUID(), async () => {})),
-      );
-    }
-
     async function connect(count: number): Promise<Contender[]> {
-      const sharers = Array(Math.min(count, MOST_CLIENTS)).fill(Math.ceil(count / MOST_CLIENTS));
+      async function warm(index: number): Promise<void> {
+        clients[index] ??= await open(servers.variables);
+        const { withLock, once } = clients[index];
+        // A client that several callers share may keep a connection for each.
+        await Promise.all(freshKeys(Math.ceil(count / MOST_CLIENTS)).map((key) => (withLock ?? once)?.(key, nothing)));
+      }
+
       const roundTripMs = await servers.ask("delay", 0);
       // Each time, since a driver closes a connection that has been idle. A few at once, or the handshakes time out.
-      await Readable.from(sharers.entries()).forEach(warm, { concurrency: WARMED_AT_ONCE });
+      await Readable.from(Array(Math.min(count, MOST_CLIENTS)).keys()).forEach(warm, { concurrency: WARMED_AT_ONCE });
       await servers.ask("delay", roundTripMs);
       return Array.from({ length: count }, (_, index) => clients[index % clients.length] as Contender);
     }

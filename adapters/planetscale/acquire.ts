@@ -38,6 +38,7 @@ export function askRule(
     const isNew = record.fence > row.record.fence;
     const waiting = reply.status === "busy" && reply.ticket && { ...reply, ticket: reply.ticket };
     if (waiting && !isNew) return keepPlace(table, request, { ...row, at }, waiting, last);
+    // Any other outcome depends on the tickets that were left out, and the next round reads them.
     if (row.skipped > 0) return undefined;
     // The ticket that this call added expired before it could be read back, and another would too.
     if (waiting && joined) return { reply: { ...waiting, ticket: undefined } };

@@ -1,10 +1,10 @@
-import type { AcquireReply, AcquireRequest, Busy, Granted } from "../../src/store/contract.ts";
+import type { AcquireReply, AcquireRequest, Granted } from "../../src/store/contract.ts";
 import { InvalidArgumentError } from "../../src/store/errors.ts";
 import { IDLE_MS, MAX_HOLDS, MAX_TTL_MS } from "../../src/store/limits.ts";
 import { mayBeHandedOver } from "../../src/store/rule.ts";
 import { noteWaiter, pollFromFarBack } from "./far-back.ts";
 import { rememberGranted } from "./granted-cache.ts";
-import { busy, unblockedInMs } from "./hints.ts";
+import { type Blocked, busy, unblockedInMs } from "./hints.ts";
 import { runPath, ticketPrefix } from "./paths.ts";
 import {
   blocks,
@@ -13,7 +13,6 @@ import {
   entriesAhead,
   holdIn,
   NO_DIRECTORY,
-  type Node,
   openQueue,
   type Queue,
   type TicketNode,
@@ -27,12 +26,7 @@ const JOIN_MS = 1000;
 const BACKSTOP_MS = MAX_TTL_MS + IDLE_MS;
 
 /** What the queue has for a request, before anything is written for it. */
-type Verdict =
-  | { reply: AcquireReply }
-  | { enter: TicketNode }
-  /** The live nodes that were read ahead of it. */
-  | { blockers: Node[] }
-  | { free: true };
+type Verdict = { reply: AcquireReply } | { enter: TicketNode } | Blocked | { free: true };
 
 export async function acquire(tree: Tree, request: AcquireRequest): Promise<AcquireReply> {
   checkTtl(tree, request);
@@ -48,7 +42,7 @@ export async function acquire(tree: Tree, request: AcquireRequest): Promise<Acqu
     const verdict = await judge(queue, request, true);
     if ("reply" in verdict) return verdict.reply;
     if ("enter" in verdict) return grant(queue, verdict.enter, "enter", request);
-    if ("blockers" in verdict && queueMs === 0) return blocked(queue, request, verdict.blockers);
+    if ("ahead" in verdict && queueMs === 0) return busy(tree, request, verdict);
   }
   return join(queue, request);
 }
@@ -123,19 +117,13 @@ async function proceed(queue: Queue, request: AcquireRequest, own: TicketNode, i
     return grant(queue, verdict.enter, "enter", request);
   }
 
-  const reply = await blocked(queue, request, verdict.blockers, own);
+  const reply = await busy(queue.tree, request, verdict);
   if (request.queueMs === 0) return queue.remove(own).then(() => reply);
   const change: Change = { do: "wait", id: request.id, ms: ticketLifeMs(queue.tree, request, request.queueMs) };
   const waiting = isNew ? own : await queue.write(own, change);
   const ticket = holdIn(waiting, request.id);
-  noteWaiter(queue, request.id, waiting, reply.position, unblockedInMs(request, verdict.blockers));
+  noteWaiter(queue, request.id, waiting, reply.position, verdict.frontInMs);
   return { ...reply, ticket };
-}
-
-function blocked(queue: Queue, request: AcquireRequest, blockers: Node[], own?: TicketNode): Promise<Busy> {
-  const ahead = entriesAhead(queue, own);
-  const frontInMs = unblockedInMs(request, blockers);
-  return busy(queue.tree, request, ahead, { frontInMs, allRead: blockers.length >= ahead.length });
 }
 
 /** Decides as `acquire` in the rule does, reading as few nodes as it can. */
@@ -156,7 +144,9 @@ async function judge(queue: Queue, request: AcquireRequest, isNew: boolean, own?
   const reentrant = reentrancyKey === undefined ? [] : await queue.reentrant();
   const enter = reentrant.find(({ ticket }) => ticket.reentrancyKey === reentrancyKey);
   if (enter) return limit < enter.limit ? { reply: { status: "refused", reason: "upgrade" } } : { enter };
-  return blocks(entriesAhead(queue, own), limit) ? { blockers } : whenFree;
+  const ahead = entriesAhead(queue, own);
+  if (!blocks(ahead, limit)) return whenFree;
+  return { ahead, frontInMs: unblockedInMs(request, blockers), allRead: blockers.length >= ahead.length };
 }
 
 async function isFull(queue: Queue, own?: TicketNode): Promise<boolean> {

@@ -75,7 +75,7 @@ export async function pollFromFarBack(tree: Tree, request: AcquireRequest, ms: n
 
   const [node, reply] = await Promise.all([
     queueOf(tree, directory, [own], [own]).write(own, { do: "wait", id: request.id, ms }),
-    busy(tree, request, crowd.entries.slice(0, index), { frontInMs: crowd.frontUntil - performance.now() }),
+    busy(tree, request, { ahead: crowd.entries.slice(0, index), frontInMs: crowd.frontUntil - performance.now() }),
   ]);
   const ticket = holdIn(node, request.id);
   crowd.nodes.set(request.id, node);

@@ -1,15 +1,21 @@
 /** What a waiter is told about its turn, from the names of the tickets ahead and as few of their nodes as will do. */
+import { REFRESH_MS } from "../../src/client/wait/pacing.ts";
 import type { AcquireRequest, Busy } from "../../src/store/contract.ts";
-import { CALL_DEADLINE_MS, MAX_QUEUE_MS } from "../../src/store/limits.ts";
+import { MAX_QUEUE_MS } from "../../src/store/limits.ts";
 import { distance, positionBehind } from "../../src/store/rule.ts";
 import type { Entry } from "./paths.ts";
 import { blocksUntil, type Node, readNodes } from "./queue.ts";
 import type { Tree } from "./tree.ts";
 
-/** A waiter polls this often anyway, so only an earlier expiry wakes it. */
-const REFRESH_MS = MAX_QUEUE_MS - CALL_DEADLINE_MS;
+/** What stands between a request and its grant. */
+export interface Blocked {
+  ahead: readonly Entry[];
+  /** When the tickets that were read will stop blocking. */
+  frontInMs: number;
+  allRead?: boolean;
+}
 
-/** When the nodes that were read will stop blocking. Another system's ticket is taken to last as long as a waiter's. */
+/** Another system's ticket is taken to last as long as a waiter's. */
 export function unblockedInMs(request: AcquireRequest, blockers: Node[]): number {
   const now = Math.max(...blockers.map((node) => node.now));
   const holds = [{ id: "", until: now + MAX_QUEUE_MS }];
@@ -21,12 +27,8 @@ export function unblockedInMs(request: AcquireRequest, blockers: Node[]): number
  * The tickets that were not read may all be dead, so the waiter must be awake when the front expires. But one dead
  * waiter there must not wake a whole crowd, so each first looks at the ticket whose permit would pass to it.
  */
-export async function busy(
-  tree: Tree,
-  request: AcquireRequest,
-  ahead: readonly Entry[],
-  { frontInMs, allRead = false }: { frontInMs: number; allRead?: boolean },
-): Promise<Busy> {
+export async function busy(tree: Tree, request: AcquireRequest, { ahead, frontInMs, allRead }: Blocked): Promise<Busy> {
+  // A waiter polls this often anyway, so only an earlier expiry wakes it.
   const forerunner = !allRead && frontInMs < REFRESH_MS && ahead.at(-request.limit);
   const nodes = await readNodes(tree, forerunner ? [forerunner] : []);
   const lasting = nodes.map((node) => Math.min(blocksUntil(node) - node.now, MAX_QUEUE_MS));

@@ -28,8 +28,10 @@ export interface Step<Reply> {
   record?: KeyRecord;
 }
 
+type Limit = Pick<Ticket, "limit">;
+
 /** How many tickets, counted from the front, are granted. */
-export function countGranted(tickets: readonly Pick<Ticket, "limit">[]): number {
+export function countGranted(tickets: readonly Limit[]): number {
   let smallest = Infinity;
   for (const [index, { limit }] of tickets.entries()) {
     smallest = Math.min(smallest, limit);
@@ -38,10 +40,7 @@ export function countGranted(tickets: readonly Pick<Ticket, "limit">[]): number 
   return tickets.length;
 }
 
-export const grantedIn = <T extends Pick<Ticket, "limit">>(tickets: readonly T[]): T[] =>
-  tickets.slice(0, countGranted(tickets));
-
-type Limit = Pick<Ticket, "limit">;
+export const grantedIn = <T extends Limit>(tickets: readonly T[]): T[] => tickets.slice(0, countGranted(tickets));
 
 /** Given the tickets ahead with the last to leave first, this counts how many of them may stay. */
 const mayStay = (ticket: Limit, lastFirst: Limit[]): number => countGranted([ticket, ...lastFirst]) - 1;
